@@ -13,6 +13,7 @@ from isal import isal_zlib
 
 from tracekin.core.base.errors import InputError, MissingFactError
 from tracekin.core.base.files import link_problem, real_path
+from tracekin.core.base.parallel import parallel_map
 from tracekin.core.base.progress import Progress, portion, silent
 from tracekin.core.data.details import Origin, ScanDetails
 from tracekin.core.data.scan import Scan
@@ -192,9 +193,17 @@ def _fingerprint(scan: Scan) -> str:
     step = 1
     if math.prod(scan.voxels.shape) > MAX_FINGERPRINT_VALUES:
         step = math.ceil(planes / SAMPLED_PLANES_PER_FRAME)
-    checksum, run = 0, step * max(1, SLAB_VALUES * planes // scan.grid.box.size)
-    for frame in range(scan.frame_count):
+    run = step * max(1, SLAB_VALUES * planes // scan.grid.box.size)
+
+    def crc_and_length(frame: int) -> tuple[int, int]:
+        crc = length = 0
         for z in range(frame % step, planes, run):
             part = scan.voxels[everything, everything, z : z + run : step, frame : frame + 1]
-            checksum = isal_zlib.crc32(np.ascontiguousarray(part.T, "<f4").data, checksum)
+            crc = isal_zlib.crc32(np.ascontiguousarray(part.T, "<f4").data, crc)
+            length += 4 * part.size
+        return crc, length
+
+    checksum = 0
+    for crc, length in parallel_map(crc_and_length, range(scan.frame_count)):
+        checksum = isal_zlib.crc32_combine(checksum, crc, length)
     return hashlib.sha256(repr((geometry, stated, checksum)).encode()).hexdigest()[:32]

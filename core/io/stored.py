@@ -162,7 +162,7 @@ class DiskVoxels:
         values = np.empty((*box.shape, self.shape[3]), np.float32, order="F")
 
         def load(frame: int) -> None:
-            values[..., frame] = self[*box.slices, frame : frame + 1][..., 0]
+            self._read_into(values[..., frame : frame + 1], (*box.slices, slice(frame, frame + 1)))
 
         parallel_map(load, range(self.shape[3]), progress, "Reading the images")
         self._held = box, read_only(values)
@@ -175,8 +175,12 @@ class DiskVoxels:
                 x, y, z = (slice(None, None, run.step) for run in wanted[:3])
                 return held[1][box.within(held[0])][x, y, z, index[3]]
         values = np.empty([len(run) for run in wanted], np.float32, order="F")
-        if not values.size:
-            return values
+        if values.size:
+            self._read_into(values, index)
+        return values
+
+    def _read_into(self, values: Floats, index: tuple[slice, ...]) -> None:
+        wanted = [range(size)[part] for part, size in zip(index, self.shape, strict=True)]
         columns, rows, planes = (
             range(self.shape[axis])[::-1][index[axis]][::-1] if backwards else wanted[axis]
             for axis, backwards in stored_axes(self.grid)
@@ -187,7 +191,6 @@ class DiskVoxels:
         for t, frame in enumerate(wanted[3]):
             for places, read in _slabs(self.read_plane, frame, planes, span, width):
                 target[t, places] = read[:, :: rows.step, across]
-        return values
 
 
 def load_voxels(

@@ -9,6 +9,7 @@ import numpy as np
 
 from tracekin.core.base.arrays import Floats
 from tracekin.core.base.errors import MissingFactError
+from tracekin.core.base.memo import Memo
 from tracekin.core.cardiac.tracers.description import FirstLookTacs, FlowTracer
 from tracekin.core.data import units
 from tracekin.core.data.grid import Point, as_point
@@ -143,7 +144,9 @@ uptake is not."""
 MIXING_S = 60.0
 
 
-def blood_checks(scan: Scan, key: str, idif: CardiacIdif, tracer: FlowTracer) -> list[Check]:
+def blood_checks(
+    scan: Scan, key: str, idif: CardiacIdif, tracer: FlowTracer, memo: Memo | None = None
+) -> list[Check]:
     """Check the injection, the choice of voxels and the tracer's kinetics.
 
     `key` names the scan in the evidence. Checks that a failure makes pointless are left out.
@@ -168,7 +171,7 @@ def blood_checks(scan: Scan, key: str, idif: CardiacIdif, tracer: FlowTracer) ->
         return checks
     add("Curve area for the dose", _check_cardiac_output(scan, timing, aif))
     box = scan.grid.box_around(at_rv, HEART_RADIUS_MM)
-    unmixed = UnmixedHeart(scan, box, idif.aif, idif.rv_tac)
+    unmixed = UnmixedHeart(scan, box, idif.aif, idif.rv_tac, memo)
     at_cavity = at_pool if unmixed.cavity is None else as_point(unmixed.cavity)
     if add("Heart in view", _check_heart_in_view(unmixed), at_cavity):
         verdicts = _check_spill_in(unmixed, aif), _check_dilution(unmixed, aif, tracer)

@@ -5,14 +5,14 @@ tested on simulations, unless a comment gives their origin.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Self
 
 import numpy as np
 
 from tracekin.core.analysis.smoothing import gaussian_smooth
 from tracekin.core.base.arrays import Array, Floats, Mask, with_finite_input
-from tracekin.core.base.progress import Progress, portion, silent
+from tracekin.core.base.progress import Progress, silent
 from tracekin.core.data.grid import Box, Grid, Index, as_index
 from tracekin.core.data.region import Region
 from tracekin.core.data.scan import ALL_FRAMES, CHUNK_VALUES, Scan
@@ -186,6 +186,8 @@ WORKING_BLOCK_MM = 5.2
 """Blocks up to this size still resolve the aorta and the chambers."""
 MIN_VOXELS_TO_DOWNSAMPLE = 100_000
 """A smaller box, such as one slice, is quick enough as it is."""
+SAMPLED_PLANES_MM = 5.0
+"""About a scanner's axial resolution: planes that lie nearer hold much the same counts."""
 
 
 @dataclass(frozen=True)
@@ -262,6 +264,12 @@ class BlockLattice:
         return self.downsample(region.on(self.box).astype(np.float32)) > 0
 
 
+def sampled_planes(grid: Grid, box: Box) -> list[Box]:
+    """Evenly spaced planes of a box, at most `SAMPLED_PLANES_MM` apart, or else all of them."""
+    planes, stride = box.slabs(1), max(1, int(SAMPLED_PLANES_MM // grid.spacing[2]))
+    return planes[min(stride, len(planes)) // 2 :: stride]
+
+
 def as_tacs(values: Floats) -> Floats:
     """Reshape [x, y, z, frame] to (voxels, frames), with x fastest."""
     return values.reshape(-1, values.shape[3], order="F")
@@ -270,7 +278,6 @@ def as_tacs(values: Floats) -> Floats:
 # --- Locating the heart ---
 
 SEARCH_BLOCK_MM = 10.0
-LAYERS_PER_READ = 8
 LEFT_TO_RIGHT_PEAK = 0.6
 """The lungs disperse the bolus, so it peaks lower in the left heart than in the right."""
 HEART_FWHM_MM = 80.0
@@ -298,13 +305,14 @@ def locate_heart(scan: Scan, progress: Progress = silent) -> Box:
     lattice, timing = BlockLattice.of(grid, grid.box, SEARCH_BLOCK_MM), FirstPassTiming.of(scan)
     blocks = lattice.grid
     peak_excess = np.empty(blocks.shape, np.float32, order="F")
-    slabs = grid.box.slabs(grid.shape[0] * grid.shape[1] * lattice.step[2] * LAYERS_PER_READ)
-    for number, slab in enumerate(slabs):
-        part = portion(progress, number / len(slabs), (number + 1) / len(slabs))
-        values = BlockLattice(grid, slab, lattice.step).read(scan, timing.frames, part)
-        peak_excess[:, :, LAYERS_PER_READ * number :][:, :, :LAYERS_PER_READ] = timing.peak_excess(
-            values
-        )
+    in_plane = BlockLattice(grid, grid.box, (*lattice.step[:2], 1))
+    layers = grid.box.slabs(grid.shape[0] * grid.shape[1] * lattice.step[2])
+    for z, layer in enumerate(layers):
+        progress(z / len(layers), "Reading the scan")
+        planes = [scan.read(plane, timing.frames) for plane in sampled_planes(grid, layer)]
+        with np.errstate(invalid="ignore"):
+            means = with_finite_input(in_plane.downsample, reduce(np.add, planes)) / len(planes)
+        peak_excess[:, :, z : z + 1] = timing.peak_excess(means)
 
     # Capped so that a hot vein counts only by its size, and squared to fade lungs and kidneys.
     blood = (

@@ -15,6 +15,7 @@ from scipy import ndimage
 
 from tracekin.core.analysis.smoothing import gaussian_smooth
 from tracekin.core.base.arrays import Floats, Mask, read_only
+from tracekin.core.base.memo import Memo
 from tracekin.core.base.progress import Progress, silent
 from tracekin.core.data.curve import mean_and_sd
 from tracekin.core.data.grid import Box, Grid
@@ -54,10 +55,12 @@ class UnmixedHeart:
     images and masks are on `grid`, the lattice's.
     """
 
-    def __init__(self, scan: Scan, box: Box, aif: Floats, rv_tac: Floats) -> None:
+    def __init__(
+        self, scan: Scan, box: Box, aif: Floats, rv_tac: Floats, memo: Memo | None = None
+    ) -> None:
         self.lattice, self.timing = BlockLattice.working(scan.grid, box), FirstPassTiming.of(scan)
         self.grid = self.lattice.grid
-        self.values = self.lattice.read(scan)
+        self.values = (memo or Memo())(BlockLattice.read, self.lattice, scan)
         frames = self.timing.frames
         unmixing = _unmixing_matrix(
             self.timing, np.nan_to_num(aif[frames]), np.nan_to_num(rv_tac[frames])

@@ -17,11 +17,12 @@ from tracekin.core.base.errors import MissingFactError
 from tracekin.core.base.memo import Memo
 from tracekin.core.cardiac.tracers.description import FlowTracer
 from tracekin.core.data import units
+from tracekin.core.data.grid import Box
 from tracekin.core.data.region import Region
 from tracekin.core.data.results import Check, Evidence, Status
 from tracekin.core.data.scan import Scan
 from tracekin.core.inputs.cardiac.checks import dip_depths
-from tracekin.core.inputs.cardiac.first_pass import FirstPassTiming
+from tracekin.core.inputs.cardiac.first_pass import FirstPassTiming, sampled_planes
 from tracekin.core.inputs.cardiac.idif import CardiacIdif
 from tracekin.core.inputs.cardiac.settings import DEAD_TIME_LIMITS
 from tracekin.core.kinetics.basis import BasisSearch
@@ -60,12 +61,17 @@ class FirstPassCounts:
     clipped: bool
 
 
-def first_pass_counts(scan: Scan, idif: CardiacIdif) -> FirstPassCounts:
-    """Read the images. After the first pass the total changes slowly, so it is held constant."""
+def first_pass_counts(scan: Scan, idif: CardiacIdif, memo: Memo | None = None) -> FirstPassCounts:
+    """Read the images as they were acquired, since resampling would hide clipped values.
+
+    After the first pass the total changes slowly, so it is held constant.
+    """
     timing = FirstPassTiming.of(scan)
     aif = np.nan_to_num(idif.aif[timing.frames])
     count = int(np.sum(timing.mid < _first_pass_end(timing, aif))) + 1
-    totals = _chest_totals(scan, idif.arterial_region, slice(0, min(count, scan.frame_count)))
+    extent = scan.grid.voxels_in(LUNG_EXTENT_MM)[2]
+    chest = idif.arterial_region.box.padded((*scan.grid.shape[:2], extent)) & scan.grid.box
+    totals = (memo or Memo())(_chest_totals, scan, chest, min(count, scan.frame_count))
     return FirstPassCounts(
         np.pad(totals, (0, scan.frame_count - len(totals)), "edge"),
         _is_clipped(scan, idif.arterial_region, int(aif.argmax())),
@@ -182,13 +188,12 @@ DIP_LOSS = 1 - float(np.exp(-1))
 """A paralysable counter's rate, n · exp(−nτ), falls only once it loses more than this."""
 
 
-def _chest_totals(scan: Scan, near: Region, frames: slice) -> Floats:
-    """The sum in each frame over the whole planes that can hold the lungs."""
-    extent = scan.grid.voxels_in(LUNG_EXTENT_MM)[2]
-    chest = near.box.padded((*scan.grid.shape[:2], extent)) & scan.grid.box
-    total = partial(np.sum, axis=(0, 1, 2), dtype=float)
-    sums = [with_finite_input(total, scan.read(part, frames)) for part in scan.chunks(chest)]
-    return np.asarray(np.sum(sums, axis=0) * scan.grid.voxel_ml)
+def _chest_totals(scan: Scan, chest: Box, frame_count: int) -> Floats:
+    """The sum over the whole planes that can hold the lungs, in each of the first frames."""
+    total, frames = partial(np.sum, axis=(0, 1, 2), dtype=float), slice(0, frame_count)
+    planes = sampled_planes(scan.grid, chest)
+    sums = [with_finite_input(total, scan.read(plane, frames)) for plane in planes]
+    return np.asarray(np.mean(sums, axis=0) * chest.shape[2] * scan.grid.voxel_ml)
 
 
 def _dose_sign(

@@ -104,9 +104,9 @@ def _exam_checks(study: Study, result: CardiacResult, state: State, memo: Memo) 
     blood, scan = exam.blood, exam.blood.scan
     judge = partial(heart_motion_check, is_retained=tracer.model.is_retained)
     yield from scan_checks(blood.prepared, memo, judge_motion=judge)
-    yield from (of_blood := memo(blood_checks, scan, exam.scan, blood.idif, tracer))
+    yield from (of_blood := memo(blood_checks, scan, exam.scan, blood.idif, tracer, memo))
     if all(check.status != "fail" for check in of_blood):
-        counts = memo(first_pass_counts, scan, blood.idif)
+        counts = memo(first_pass_counts, blood.source, blood.idif, memo)
         wall = exam.regional.tacs[SEGMENT_ROWS], exam.model.weights
         limit = result.setup.settings.dead_time_limit
         yield saturation_check(scan, exam.scan, blood.idif, counts, tracer, wall, limit, memo)

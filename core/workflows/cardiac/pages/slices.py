@@ -14,10 +14,11 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from tracekin.core.analysis.smoothing import gaussian_smooth
 from tracekin.core.base.arrays import Floats
 from tracekin.core.cardiac.axes import VIEW_TITLES, CardiacPlane, CardiacView, cardiac_plane
 from tracekin.core.cardiac.maps import FLOW_UNIT
-from tracekin.core.data.grid import as_point
+from tracekin.core.data.grid import Box, as_point
 from tracekin.core.study.study import Study
 from tracekin.core.workflows.cardiac.pages.scales import colouring
 from tracekin.core.workflows.cardiac.results import CardiacResult, ExamResult
@@ -49,6 +50,8 @@ FADE_MM = (2.0, 6.0)
 """From the wall, over which colour gives way to grey. The liver would pass for a defect."""
 GREY_BLOOD, GREY_TISSUE, FULL_GREY_TISSUE = 0.1, 0.4, 0.35
 """The greys of blood and of tissue, which the thin wall of the RV is enough to reach."""
+SOFTENING_VOXELS = 1.2
+"""The FWHM that takes the voxels' steps out of an oblique slice."""
 CONTOUR_COLOUR = "#ffffff"
 DIRECTIONS: dict[CardiacView, str] = {
     "short": "apex to base",
@@ -203,19 +206,25 @@ def _plane(exam: ExamResult, view: CardiacView, number: float) -> CardiacPlane:
 
 def _volumes(exam: ExamResult, all_tissue: bool) -> _Pictures:
     """Flow is multiplied by its opacity, so that what is hidden adds nothing to a slice."""
-    from scipy.ndimage import distance_transform_edt, gaussian_filter
+    from scipy.ndimage import distance_transform_edt  # Slow to import.
 
     maps, channels = exam.maps, exam.maps.anatomy.channels
     wall, measured = exam.wall.region.on(maps.box), np.isfinite(maps.mbf)
     # The wall's blurred edge takes the flow of its nearest measured voxel.
     known = measured if all_tissue else wall & measured
-    flow = opacity = np.zeros(maps.box.shape)
+    flow, opacity = (np.zeros(maps.box.shape, np.float32, "F") for _ in range(2))
     if known.any():
-        distance, nearest = distance_transform_edt(~known, maps.grid.spacing, return_indices=True)
-        flow, tissue = maps.mbf[tuple(nearest)], np.interp(channels["tissue"], FADE_TISSUE, (0, 1))
+        reach = Box.around(known).padded(maps.grid.voxels_in(FADE_MM[1]) + 1)
+        near = (reach.shifted(maps.box.start) & maps.box).within(maps.box)
+        distance, nearest = distance_transform_edt(
+            ~known[near], maps.grid.spacing, return_indices=True
+        )
+        tissue = np.interp(channels["tissue"][near], FADE_TISSUE, (0, 1))
         faded = tissue * np.interp(distance, FADE_MM, (1, 0))
-        opacity = np.maximum(faded, MIN_OPACITY * known)
+        flow[near] = maps.mbf[near][tuple(nearest)]
+        opacity[near] = np.maximum(faded, MIN_OPACITY * known[near])
     blood = np.minimum(channels["lv_blood"] + channels["rv_blood"], 1)
     grey = GREY_BLOOD * blood + GREY_TISSUE * np.tanh(channels["tissue"] / FULL_GREY_TISSUE)
     volumes = grey, flow * opacity, opacity, wall
-    return _Pictures(*(gaussian_filter(each.astype(np.float32), 0.5) for each in volumes))
+    fwhm_mm = SOFTENING_VOXELS * maps.grid.spacing
+    return _Pictures(*(gaussian_smooth(each, maps.grid, fwhm_mm) for each in volumes))
