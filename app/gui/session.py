@@ -91,6 +91,8 @@ class Session(QObject):
     lapsed = pyqtSignal(Study, Study)
     """The result was not the one accepted, which is no edit: the study before and after."""
     view_changed = pyqtSignal()
+    analysis_starting = pyqtSignal()
+    """A job that is submitted now, as for a quick preview, runs ahead of the analysis."""
     result_changed = pyqtSignal()
     overlays_changed = pyqtSignal()
     sketch_changed = pyqtSignal()
@@ -296,6 +298,7 @@ class Session(QObject):
                     snapshot_of(result)  # Cached, so that the GUI thread reads no image.
                 return result
 
+            self.analysis_starting.emit()
             self.workers.submit(
                 "analysis",
                 run,

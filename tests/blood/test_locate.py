@@ -10,7 +10,9 @@ from tracekin.core.cardiac.tracers.water import WaterModel
 from tracekin.core.data.grid import Box, Grid
 from tracekin.core.data.region import Region
 from tracekin.core.data.scan import CHUNK_VALUES, Scan
-from tracekin.core.inputs.cardiac.first_pass import BlockLattice, locate_heart
+from tracekin.core.inputs.cardiac.first_pass import BlockLattice, locate_heart, sampled_planes
+from tracekin.core.inputs.cardiac.idif import mean_idif
+from tracekin.core.inputs.cardiac.saturation import first_pass_counts
 
 
 class TotalBody:
@@ -52,6 +54,20 @@ def test_the_heart_is_found_in_a_total_body_scan_read_in_pieces():
     assert box & heart == heart
     assert max(box.shape) * 4.5 < 310
     assert body.largest_read <= CHUNK_VALUES
+
+
+def test_thin_planes_give_the_same_box_and_the_same_activity_in_the_chest():
+    scan, truth = stress_case()
+    grid = Grid.centred(np.multiply(scan.grid.shape, (1, 1, 3)), scan.grid.spacing / (1, 1, 3))
+    thick = replace(scan, grid=Grid.centred(scan.grid.shape, scan.grid.spacing))
+    thin = replace(scan, grid=grid, voxels=np.asarray(scan.voxels).repeat(3, axis=2))
+    assert len(sampled_planes(grid, grid.box)) == scan.grid.shape[2]
+    corners = [each.grid.corners(locate_heart(each)) for each in (thick, thin)]
+    assert corners[0] == pytest.approx(corners[1], abs=10)
+    idif = mean_idif(scan, truth.aorta_voi, truth.rv_voi)
+    idif = replace(idif, arterial_region=Region.of(np.ones(scan.grid.shape, bool)))
+    totals = [first_pass_counts(each, idif).totals for each in (thick, thin)]
+    assert totals[0] == pytest.approx(totals[1])
 
 
 def test_one_slice_is_kept_whole():

@@ -14,6 +14,7 @@ from tracekin.core.cardiac.segments import label_segments
 from tracekin.core.cardiac.ventricle import wall_region
 from tracekin.core.data.region import Region
 from tracekin.core.data.voi import Voi
+from tracekin.core.workflows.cardiac.analysis import provisional_maps
 from tracekin.core.workflows.cardiac.inputs import blood_choice
 from tracekin.core.workflows.cardiac.setup import Nudge
 from tracekin.core.workflows.cardiac.workflow import WATER, water_study
@@ -44,6 +45,31 @@ def alarms(result):
 def with_axes(change):
     ventricle = usual()[1].ventricle
     return with_setup(axes=ventricle.edit(change(ventricle.lv.axes)))
+
+
+def test_only_new_blood_has_provisional_maps_and_they_are_near_the_final_ones():
+    study, last = usual()
+    aorta = small_phantom().truth["stress"].aorta_voi
+    drawn = study.with_voi(Voi("voi1", "stress", "Aorta", aorta, "arterial"))
+    early = provisional_maps(drawn, last.setup, last, MEMO)["stress"].mbf
+    final = WATER.run(drawn, MEMO).first
+    ratios = (early / final.maps.mbf)[final.wall.region.on(final.maps.box)]
+    assert np.nanmedian(abs(ratios - 1)) < 0.01
+    turned = replace(last.setup, axes=last.ventricle.edit(last.ventricle.lv.axes.rotated(10)))
+    for setup in (turned, last.setup.with_settings(smoothing_mm=9.0)):
+        assert provisional_maps(study, setup, last, MEMO) == {}
+
+
+def test_clipped_values_are_still_seen_in_a_frame_that_was_moved():
+    scan, result = small_phantom().scans["stress"], usual()[1]
+    aif = result.first.blood.idif.aif
+    clipped = replace(scan, voxels=np.minimum(scan.read(), np.float32(0.95 * aif.max())))
+    study = water_study(stress=clipped)
+    nudges = tuple(Nudge(frame, (1.5, 1.5, 1.5)) for frame in range(int(aif.argmax()) + 2))
+    exam = replace(WATER.setup(study).stress, nudges=nudges)
+    nudged = study.with_setup("water", WATER.setup(study).with_exam("stress", exam))
+    (check,) = (each for each in WATER.run(nudged).checks if "saturation" in each.id)
+    assert "clipped" in check.message
 
 
 def moved(end, direction, mm):

@@ -68,6 +68,26 @@ def test_a_role_changes_the_maps_and_undo_brings_them_back(opened, user):
     np.testing.assert_array_equal(flows(opened), before)
 
 
+def test_new_blood_shows_in_a_provisional_map_until_the_result_replaces_it(opened, user):
+    session, shown = opened.session, []
+
+    def note():
+        if maps := [each for each in session.overlays.images if each.name == "stress_mbf_all"]:
+            shown.append((maps[0].title, maps[0].values, session.result))
+
+    before = session.result.exams["stress"]
+    session.overlays_changed.connect(note)
+    for row in [row for row in panel(opened).blood.editor.rows if row.role == "rv"]:
+        QTest.mouseClick(row.buttons[None], LEFT)
+    user.wait(opened)
+    (title, values, result), (last_title, last_values, _) = shown[0], shown[-1]
+    assert (title, result) == ("Stress MBF (provisional), all tissue", None)
+    assert last_title == "Stress MBF, all tissue"
+    wall = before.wall.region.on(before.maps.box)
+    new, old = (np.nanmean(abs(each - last_values)[wall]) for each in (values, before.maps.mbf))
+    assert new < old / 3
+
+
 def test_a_selected_cluster_is_overlaid_and_becomes_a_voi(opened, user):
     clusters, session = panel(opened).blood, opened.session
     row = next(row for row in clusters.editor.rows if row.role == "arterial")

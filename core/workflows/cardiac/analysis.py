@@ -62,11 +62,7 @@ def analyse(study: Study, setup: CardiacSetup, memo: Memo, progress: Progress) -
         raise InputError("Rest and stress are the same scan. Choose two, or leave one out.")
     require_one_tracer([study.scans[key] for key in setup.scan_keys if key in study.scans])
 
-    def map_exam(exam: Exam, part: Progress) -> tuple[CardiacBlood, FlowMaps]:
-        return _map_exam(study, exam, setup.settings, tracer, memo, part)
-
-    found = side_by_side(map_exam, list(exams.values()), portion(progress, 0, 0.8))
-    mapped = dict(zip(setup.scan_keys, found, strict=True))
+    mapped = _map_exams(study, setup, memo, portion(progress, 0, 0.8))
     anatomy = {key: maps.anatomy for key, (_, maps) in mapped.items()}
     ventricle = find_ventricle(study, anatomy, setup, memo, portion(progress, 0.8, 0.95))
     progress(0.95, "Measuring the segments")
@@ -93,6 +89,49 @@ def analyse(study: Study, setup: CardiacSetup, memo: Memo, progress: Progress) -
     methods = (f"Myocardial blood flow was mapped after {tracer.source}.",)
     result = replace(result, methods=methods, sources=ct_fingerprints(study, result))
     return with_outputs(result, compare_with_prior(study, result))
+
+
+@single_threaded_blas()
+def provisional_maps(
+    study: Study, setup: CardiacSetup, last: CardiacResult, memo: Memo, progress: Progress = silent
+) -> dict[State, FlowMaps]:
+    """The maps of new blood TACs in the `last` result's wall, until the wall is traced anew.
+
+    They are only for display. There are none unless the blood is all that has changed. The
+    voxel fits stay in the memo, so `analyse` does not repeat them.
+    """
+    if (setup.scan_keys, setup.settings.maps) != (last.setup.scan_keys, last.setup.settings.maps):
+        return {}
+    mapped, found = _map_exams(study, setup, memo, progress), {}
+    for state, exam in setup.exams.items():
+        (blood, maps), before = mapped[exam.scan], last.exams.get(state)
+        if before is None or blood.scan is not before.blood.scan:
+            return {}
+        if blood.idif is not before.blood.idif:
+            found[state] = _maps_in_wall(blood.scan, maps, before.wall, setup.settings.maps)
+    return found and {state: exam.maps for state, exam in last.exams.items()} | found
+
+
+def _maps_in_wall(
+    scan: Scan, maps: FlowMaps, wall: SegmentedWall, settings: MapSettings
+) -> FlowMaps:
+    chosen = with_positron_range(settings, maps.model)
+    tacs = wall_tacs(scan, maps, wall.region, chosen)
+    if maps.model.is_retained:
+        return measure_midwall(tacs, maps, wall, chosen, (maps.model,))[0]
+    return refit_wall(maps, wall.region, tacs, settings)
+
+
+def _map_exams(
+    study: Study, setup: CardiacSetup, memo: Memo, progress: Progress
+) -> dict[str, tuple[CardiacBlood, FlowMaps]]:
+    """By the scan's key."""
+
+    def map_exam(exam: Exam, part: Progress) -> tuple[CardiacBlood, FlowMaps]:
+        return _map_exam(study, exam, setup.settings, setup.tracer(study), memo, part)
+
+    found = side_by_side(map_exam, list(setup.exams.values()), progress)
+    return dict(zip(setup.scan_keys, found, strict=True))
 
 
 def _map_exam(

@@ -1,5 +1,6 @@
 """What the cardiac widgets share, and what they lay over the images and the plots."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -13,7 +14,7 @@ from tracekin.app.gui.workflows.overlays import OverlayCollector, TacFit
 from tracekin.app.gui.workflows.state import EarlyStepState
 from tracekin.core.base.arrays import Floats
 from tracekin.core.base.memo import Memo
-from tracekin.core.base.progress import Progress
+from tracekin.core.base.progress import Progress, portion
 from tracekin.core.cardiac.maps import FLOW_UNIT
 from tracekin.core.cardiac.regional import REGION_NAMES
 from tracekin.core.cardiac.segments import SECTORS, SEGMENTS, segment_at
@@ -22,13 +23,15 @@ from tracekin.core.data.results import ParameterMap
 from tracekin.core.data.voi import BLOOD_COLOURS, ROLE_LABELS
 from tracekin.core.inputs.cardiac.cluster_names import cluster_names
 from tracekin.core.study.study import Study
+from tracekin.core.workflows.cardiac.analysis import provisional_maps
 from tracekin.core.workflows.cardiac.inputs import CardiacBlood, find_blood
-from tracekin.core.workflows.cardiac.pages.scales import flow_overlays
+from tracekin.core.workflows.cardiac.pages.scales import flow_overlays, provisional_overlays
 from tracekin.core.workflows.cardiac.results import CardiacResult, ExamResult
 from tracekin.core.workflows.cardiac.setup import CardiacSetup, Exam, State
 
 MEMBERSHIP = "cluster_share"
 """The name of the overlay that shows the selected cluster before thresholding."""
+PREVIEW_JOB = "panel preview"
 
 
 @dataclass(frozen=True)
@@ -46,11 +49,15 @@ class CardiacState(EarlyStepState[CardiacSetup, CardiacResult, dict[str, ScanClu
     _cluster: int | None = None
     _flows: tuple[object, list[ParameterMap]] = (None, [])
     """The overlays of flow, after the result and the scale that they were made for."""
+    _last: CardiacResult | None = None
+    """The latest result, which the session drops at an edit."""
+    _provisional: Sequence[ParameterMap] = ()
 
     def __init__(self, session: Session, parent: QObject) -> None:
         super().__init__(session, parent)
         self._scale = session.study.scale
         session.study_changed.connect(self._follow_scale)
+        session.analysis_starting.connect(self._preview)
 
     @staticmethod
     def load(
@@ -106,8 +113,15 @@ class CardiacState(EarlyStepState[CardiacSetup, CardiacResult, dict[str, ScanClu
         if key == "region" and int(value) < len(SEGMENTS):
             self._go_to(self.shown or "stress", *SECTORS[SEGMENTS[int(value)]].centre)
 
+    def follow_result(self) -> None:
+        if not self.session.analysing:
+            self._last, self._provisional = self.result, ()
+            self.session.workers.withdraw(PREVIEW_JOB)
+        super().follow_result()
+
     def add_overlays(self, overlays: OverlayCollector) -> None:
         study = self.session.study
+        overlays.images += self._provisional
         for key, found in (self.loaded or {}).items():
             if study.scans.get(key) is not (blood := found.blood).source:
                 continue
@@ -124,6 +138,25 @@ class CardiacState(EarlyStepState[CardiacSetup, CardiacResult, dict[str, ScanClu
                 overlays.fits[exam.scan] = partial(_fit_tac, result, exam)
                 if row := self.selection.get("region"):
                     _add_region(overlays, exam, int(row))
+
+    def _preview(self) -> None:
+        """New blood shows in the maps at once, while the wall and the numbers take longer."""
+        session, setup, last, self._provisional = self.session, self.setup, self._last, ()
+        study, memo = session.study, session.memo
+        if last is None or session.workflow is not self.workflow:
+            return
+
+        def overlays(progress: Progress) -> list[ParameterMap]:
+            maps = provisional_maps(study, setup, last, memo, portion(progress, 0, 0.8))
+            return provisional_overlays(study, last, maps)
+
+        # The analysis meets any problem too, and reports it.
+        session.workers.submit(PREVIEW_JOB, overlays, self._show_provisional, lambda _: None)
+
+    def _show_provisional(self, overlays: list[ParameterMap]) -> None:
+        self._provisional = overlays
+        if overlays:
+            self.publish()
 
     def _follow_scale(self) -> None:
         if self._scale != self.session.study.scale:

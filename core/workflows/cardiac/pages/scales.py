@@ -5,15 +5,18 @@ under stress, 0 to 2 at rest and a reserve of 0 to 6, so that a healthy value li
 up each scale.
 """
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
+from tracekin.core.cardiac.maps import FlowMaps
 from tracekin.core.data.colours import Colouring, turning_at
 from tracekin.core.data.region import crop_or_pad
 from tracekin.core.data.results import ParameterMap
 from tracekin.core.study.study import Study
 from tracekin.core.workflows.cardiac.results import CardiacResult
+from tracekin.core.workflows.cardiac.setup import State
 
 STRESS_TOP, RESERVE_TOP = 2.2, 2.4
 """Multiples of the cut-off."""
@@ -46,18 +49,38 @@ def flow_overlays(study: Study, result: CardiacResult) -> list[ParameterMap]:
 
     All are as measured, without the rate-pressure correction.
     """
-    overlays = []
-    for state, exam in result.exams.items():
-        whole = replace(result.map(f"{state}_mbf"), colouring=colouring(study, result, state))
-        wall = exam.wall.region
-        values = np.where(wall.mask, crop_or_pad(whole.values, whole.box, wall.box, np.nan), np.nan)
-        overlays += [
-            replace(whole, box=wall.box, values=values),
-            replace(whole, name=f"{whole.name}_all", title=f"{whole.title}, all tissue"),
-        ]
+    overlays = [
+        each
+        for state in result.exams
+        for each in _mbf_overlays(study, result, state, result.map(f"{state}_mbf"))
+    ]
     if "reserve" in result.quantities:
         overlays.append(replace(result.map("cfr"), colouring=colouring(study, result, "reserve")))
     return overlays
+
+
+def provisional_overlays(
+    study: Study, last: CardiacResult, maps: Mapping[State, FlowMaps]
+) -> list[ParameterMap]:
+    """The `provisional_maps` of MBF, under the names of the `last` result's."""
+    overlays = []
+    for state, each in maps.items():
+        before = last.map(f"{state}_mbf")
+        whole = replace(before, title=f"{before.title} (provisional)", values=each.mbf)
+        overlays += _mbf_overlays(study, last, state, whole)
+    return overlays
+
+
+def _mbf_overlays(
+    study: Study, result: CardiacResult, state: State, mbf: ParameterMap
+) -> list[ParameterMap]:
+    whole = replace(mbf, colouring=colouring(study, result, state))
+    wall = result.exams[state].wall.region
+    values = np.where(wall.mask, crop_or_pad(whole.values, whole.box, wall.box, np.nan), np.nan)
+    return [
+        replace(whole, box=wall.box, values=values),
+        replace(whole, name=f"{whole.name}_all", title=f"{whole.title}, all tissue"),
+    ]
 
 
 def _nearest_half(value: float) -> float:
