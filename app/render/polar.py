@@ -133,19 +133,25 @@ def _voted(cells: Floats) -> Floats:
     """A map of classes as a square picture, with the class that weighs most at each pixel."""
     indices, weights = _neighbours(CLASS_PIXELS)
     around = np.nan_to_num(cells, nan=-1).astype(np.int8).ravel()[indices]
+    winner, mixed = around[0].astype(float), (around != around[0]).any(axis=0)
+    around, weights = around[:, mixed], weights[:, mixed]
     votes = [((around == each) * weights).sum(axis=0) for each in around]
-    return np.asarray(np.choose(np.argmax(votes, axis=0), around), float)
+    winner[mixed] = np.choose(np.argmax(votes, axis=0), around)
+    return np.asarray(winner)
 
 
 @cache
 def _neighbours(pixels: int) -> tuple[Integers, Floats]:
     """The four cells around each pixel, and their weights."""
-    steps = (np.arange(pixels) + 0.5) * 2 / pixels - 1
-    places = steps[None, :] - 1j * steps[:, None]
-    ring, outwards = np.divmod(np.abs(places) * POLAR_RINGS - 0.5, 1)
-    angle, onwards = np.divmod(np.angle(places) * POLAR_ANGLES / (2 * np.pi) - 0.5, 1)
-    rings = [np.clip(ring + step, 0, POLAR_RINGS - 1) for step in (0, 1)]
-    indices = [r * POLAR_ANGLES + (angle + step) % POLAR_ANGLES for r in rings for step in (0, 1)]
+    x = (np.arange(pixels, dtype=np.float32) + 0.5) * 2 / pixels - 1
+    y = -x[:, None]
+    radius = np.sqrt(x**2 + y**2) * POLAR_RINGS - 0.5
+    turn = np.arctan2(y, x) * (POLAR_ANGLES / (2 * np.pi)) - 0.5
+    ring, angle = np.floor(radius), np.floor(turn)
+    outwards, onwards = radius - ring, turn - angle
+    rings = [np.clip(ring.astype(np.int16) + step, 0, POLAR_RINGS - 1) for step in (0, 1)]
+    angles = [(angle.astype(np.int16) + step) % POLAR_ANGLES for step in (0, 1)]
+    indices = [r * POLAR_ANGLES + a for r in rings for a in angles]
     weights = [r * a for r in (1 - outwards, outwards) for a in (1 - onwards, onwards)]
     return np.array(indices, np.intp), np.array(weights, np.float32)
 

@@ -44,7 +44,8 @@ class FrameSlider(QWidget):
 
     @property
     def _pitch(self) -> float:
-        count = self.session.scan.frame_count if self.session.scan else 1
+        scan = self.session.study.scans.get(self.session.view.scan)
+        count = scan.frame_count if scan else 1
         return (self.width() - 2 * INSET) / max(count - 1, 1)
 
     def mousePressEvent(self, event: QMouseEvent | None) -> None:

@@ -8,7 +8,6 @@ from PyQt6.QtGui import (
     QPainter,
     QPaintEvent,
     QPixmap,
-    QResizeEvent,
     QShowEvent,
 )
 from PyQt6.QtWidgets import QSizePolicy, QWidget
@@ -155,10 +154,8 @@ class SliceRowWidget(QWidget):
 
     def showEvent(self, event: QShowEvent | None) -> None:
         self._follow_crosshair()
-        self._rendered()
-
-    def resizeEvent(self, event: QResizeEvent | None) -> None:
-        self._invalidate()
+        if self._pixmap is None:  # So that the views are in place before they are first used.
+            self._rendered()
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
         pixmap = self._rendered()
@@ -190,15 +187,13 @@ class SliceRowWidget(QWidget):
 
     def _invalidate(self) -> None:
         self._pixmap = None
-        if self.isVisible():
-            self._rendered()
-            self.update()
+        self.update()
 
     def _rendered(self) -> QPixmap:
         """Drawing the row tells where its slices lie, so this also places the views."""
         ratio = self.devicePixelRatioF()
-        if self._pixmap is None or self._pixmap.devicePixelRatio() != ratio:
-            self._pixmap = QPixmap(self.size().expandedTo(QSize(1, 1)) * ratio)
+        if self._pixmap is None or self._pixmap.size() != self.size() * ratio:
+            self._pixmap = QPixmap(self.size() * ratio)
             self._pixmap.setDevicePixelRatio(ratio)
             self._pixmap.fill(Qt.GlobalColor.transparent)
             area = QRectF(self.rect())

@@ -20,6 +20,8 @@ UPDATING, ANALYSING = "Updating…", "Analysing…"
 NARROW_PX = 900
 COVER_AFTER_MS = 200
 """A new choice that is answered sooner than this does not make the page flicker."""
+BREATH_MS = 5
+"""Between laying out an unseen page and painting it: two short stalls, not one long one."""
 
 
 class ResultPage(QWidget):
@@ -154,7 +156,7 @@ class BlockPage(ResultPage):
         self.view.show_blocks(blocks, self._state.selection)
         self.cover.hide()
         if not self.isVisible():
-            QTimer.singleShot(0, self._paint_unseen)  # Two short stalls, not one long one.
+            QTimer.singleShot(BREATH_MS, self._paint_unseen)
         if self.is_reading or not self.isVisible():
             self._state.reading_page_shown.emit()
 
