@@ -38,18 +38,13 @@ def gaussian_matrix(distance: Floats, sigma: float, support: Mask) -> Floats:
 
 
 def apply_separable(matrices: list[Floats], values: Floats) -> Floats:
-    """Multiply each axis of an array by its own matrix, shaped (new length, old length)."""
-    for matrix in matrices:
-        values = np.tensordot(values, matrix, (0, 1))
-    return values
+    """Multiply each axis of an image by its own matrix, shaped (new length, old length).
 
-
-def apply_separable_fortran(matrices: list[Floats], values: Floats) -> Floats:
-    """Do as `apply_separable` with float32 matrices, keeping a 3D frame's Fortran order.
-
-    It transposes no copies, and its sums round differently.
+    The matrices are taken as float32. The image keeps its order in memory, and is not copied.
     """
-    x, y, z = (matrix.astype(np.float32) for matrix in matrices)
+    if values.flags.c_contiguous and not values.flags.f_contiguous:
+        return apply_separable(matrices[::-1], values.T).T
+    x, y, z = (np.asarray(matrix, np.float32) for matrix in matrices)
     planes = y @ (np.ascontiguousarray(values.T) @ x.T)
     return np.asarray((z @ planes.reshape(len(planes), -1)).reshape(len(z), len(y), len(x)).T)
 

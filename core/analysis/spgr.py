@@ -44,7 +44,7 @@ class SpgrSequence:
     def r1(self, relative_mz: Floats) -> Floats:
         """R1 = ln(cos α + (1 − cos α) / (1 − Mz/M0)) / TR, in 1/s; NaN unless 0 ≤ Mz/M0 < 1."""
         values = 1 - relative_mz  # The rest works in place, since whole scans pass through here.
-        values[(values <= 0) | (values > 1)] = np.nan
+        np.copyto(values, np.nan, where=(values <= 0) | (values > 1))
         np.divide(1 - self._cos_alpha, values, out=values)
         values += self._cos_alpha
         np.log(values, out=values)

@@ -16,7 +16,7 @@ from typing import Self
 
 import numpy as np
 
-from tracekin.core.analysis.smoothing import apply_separable_fortran, gaussian_smooth
+from tracekin.core.analysis.smoothing import apply_separable, gaussian_smooth
 from tracekin.core.base.arrays import Floats
 from tracekin.core.data.grid import Box, Grid, Point
 
@@ -72,7 +72,7 @@ class AttenuationPaths:
                 self.grid.to_voxels(position), steps, box.shape, self.grid.shape, strict=True
             )
             kernels = [_linear_matrix(at + step * np.arange(n), size) for at, step, n, size in axes]
-            return apply_separable_fortran(kernels, self.values)
+            return apply_separable(kernels, self.values)
 
         return np.asarray(np.exp(paths_from(first + shift) - paths_from(first)))
 

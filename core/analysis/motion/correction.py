@@ -19,7 +19,7 @@ from tracekin.core.analysis.motion.deformation import (
     warp,
 )
 from tracekin.core.analysis.motion.motion import Motion
-from tracekin.core.analysis.smoothing import apply_separable_fortran
+from tracekin.core.analysis.smoothing import apply_separable
 from tracekin.core.base.arrays import Floats
 from tracekin.core.base.errors import InputError
 from tracekin.core.base.parallel import parallel_map
@@ -192,7 +192,7 @@ def resample_rigid(values: Floats, source: Box, grid: Grid, box: Box, transform:
     if any(transform.rotation):
         # Linear interpolation on a doubled grid is nearly as sharp as a spline, and much quicker.
         doubling = [_upsampling_matrix(length) for length in values.shape]
-        upsampled = apply_separable_fortran(doubling, values).T
+        upsampled = apply_separable(doubling, values).T
         rotated = ndimage.affine_transform(
             upsampled,
             2 * rotation[::-1, ::-1],
@@ -206,7 +206,7 @@ def resample_rigid(values: Floats, source: Box, grid: Grid, box: Box, transform:
         lanczos_matrix(first + np.arange(count), length)
         for first, count, length in zip(offset, box.shape, values.shape, strict=True)
     ]
-    return apply_separable_fortran(kernels, values)
+    return apply_separable(kernels, values)
 
 
 def lanczos_matrix(positions: Floats, length: int) -> Floats:

@@ -11,7 +11,12 @@ from typing import Any, Self
 import numpy as np
 
 from tracekin.core.analysis.motion.deformation import Deformation, spline_matrices, warp
-from tracekin.core.analysis.smoothing import apply_separable_fortran, gaussian_matrix
+from tracekin.core.analysis.smoothing import (
+    BandedMatrix,
+    apply_banded,
+    apply_separable,
+    gaussian_matrix,
+)
 from tracekin.core.base.arrays import Floats, zero_non_finite
 from tracekin.core.base.parallel import parallel_map
 from tracekin.core.base.progress import Progress, portion
@@ -67,7 +72,7 @@ class CoarseSeries:
             )
 
         def sample(volume: int) -> Floats:
-            return apply_separable_fortran(kernels, zero_non_finite(scan.frame(volume))).ravel("F")
+            return apply_separable(kernels, zero_non_finite(scan.frame(volume))).ravel("F")
 
         curves = np.array(parallel_map(sample, range(scan.frame_count), progress, MESSAGE))
         return cls(grid, positions, curves / (np.abs(curves).mean() or 1))
@@ -98,10 +103,10 @@ class CoarseSeries:
     def blurred(self, curves: Floats, sigma_mm: float) -> Floats:
         """Each row of (volumes, samples), convolved with a Gaussian in space."""
         sigmas = sigma_mm / self.grid.spacing
-        kernels = [_gaussian(at, at, sd) for at, sd in zip(self.positions, sigmas, strict=True)]
-        return np.array(
-            [apply_separable_fortran(kernels, self.image(c)).ravel("F") for c in curves]
-        )
+        pairs = zip(self.positions, sigmas, strict=True)
+        kernels = [BandedMatrix(_gaussian(at, at, sd)) for at, sd in pairs]
+        volumes = curves.reshape(-1, *map(len, self.positions[::-1])).T
+        return apply_banded(kernels, volumes).T.reshape(curves.shape)
 
 
 def _gaussian(outputs: Floats, inputs: Floats, sigma: float) -> Floats:
@@ -140,7 +145,7 @@ def estimate_deformation(
         return np.asarray(moved - moved[baseline.start])
 
     def reach(u: Floats) -> Floats:
-        fields = ([apply_separable_fortran(series.splines, c) for c in each] for each in u)
+        fields = ([apply_separable(series.splines, c) for c in each] for each in u)
         lengths = (np.linalg.norm(field, axis=0).ravel("F")[tissue] for field in fields)
         return np.array([np.percentile(each, 95) for each in lengths])
 
@@ -240,6 +245,6 @@ def _step(series: CoarseSeries, reference: Floats, volume: Floats, weights: Floa
         for axis, mm in enumerate(series.spacing.tolist())
         if image.shape[axis] > 1
     )
-    sums = np.array([apply_separable_fortran(gather, certainty * each) for each in field])
-    total = apply_separable_fortran(gather, certainty)
+    sums = np.array([apply_separable(gather, certainty * each) for each in field])
+    total = apply_separable(gather, certainty)
     return np.asarray(OVER_RELAXATION * sums / (total + DAMPING))

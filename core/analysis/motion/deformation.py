@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tracekin.core.analysis.smoothing import apply_separable_fortran
+from tracekin.core.analysis.smoothing import apply_separable
 from tracekin.core.base.arrays import Floats
 from tracekin.core.data.grid import Grid
 
@@ -73,7 +73,7 @@ def warp(image: Floats, splines: list[Floats], coefficients: Floats, spacing: Fl
     """
     for axis in (2, 1, 0):
         if image.shape[axis] > 1 and coefficients[axis].any():
-            shift = apply_separable_fortran(splines, coefficients[axis] / np.float32(spacing[axis]))
+            shift = apply_separable(splines, coefficients[axis] / np.float32(spacing[axis]))
             image = _shift_along(image.T, shift.T, 2 - axis).T
     return image
 

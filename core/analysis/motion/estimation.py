@@ -6,6 +6,7 @@ by their uncertainty, and motion too small to be told from drift is set to zero.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from scipy import fft
 from tracekin.core.analysis.motion.matching import NewtonStep, PcaTemplate, RegistrationWindow
 from tracekin.core.analysis.motion.motion import MIN_MOVEMENT_MM, Motion
 from tracekin.core.base.arrays import Floats, Mask
+from tracekin.core.base.parallel import parallel_map
 from tracekin.core.base.progress import Progress, portion, silent
 from tracekin.core.data.bolus import arrival_frame, rise_end_frame
 from tracekin.core.data.grid import Box
@@ -85,11 +87,10 @@ class SmoothedFrames:
         if scan.frame_count < 2 or min(box.shape * scan.grid.spacing) < MIN_EXTENT_MM:
             return None
         window = RegistrationWindow(scan.grid, box)
-        images, activity = [], np.zeros(scan.frame_count)
-        for frame in range(scan.frame_count):
-            progress(frame / scan.frame_count, MESSAGE)
-            image, activity[frame] = window.smooth(scan, frame)
-            images.append(image)
+        frames = parallel_map(
+            partial(window.smooth, scan), range(scan.frame_count), progress, MESSAGE
+        )
+        images, activity = [image for image, _ in frames], np.array([mean for _, mean in frames])
         seconds = np.arange(scan.frame_count, dtype=float) if scan.times is None else scan.times.mid
         reference = 0 if is_mr else rise_end_frame(activity, seconds, FIRST_PASS_RISE)
         arrival = arrival_frame(activity, ARRIVAL_FRACTION, peak=activity[reference])
