@@ -1,6 +1,6 @@
 """Partial-volume correction of regional TACs by the geometric transfer matrix (Rousset 1998)."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,12 +28,12 @@ class TransferMatrix:
     labels: Integers
     """Over `box`, each voxel's place in `parts`."""
 
-    def corrected(self, measure: Callable[[Region], Floats]) -> Floats:
+    def corrected(self, measured: Floats) -> Floats:
         """Solve measured = ω · true for the true TACs, shaped (parts, frames), in the same unit.
 
-        `measure` gives a region's mean TAC. A frame that is missing in any part is missing in all.
+        `measured` has the parts' mean TACs. A frame that is missing in any part is missing in all.
         """
-        return np.linalg.solve(self.weights, np.array([measure(part) for part in self.parts]))
+        return np.linalg.solve(self.weights, measured)
 
     def shares(self, region: Region) -> Floats:
         """Each part's fraction of a region, which is one of those given or a union of them."""

@@ -56,7 +56,7 @@ def test_overlapping_regions_are_recovered_from_unlike_surroundings(seed):
     image = ndimage.gaussian_filter(truth, grid.sigma_voxels(7.0), mode="reflect")
     regions = [Region.of(mask) for mask in masks]
     matrix = transfer_matrix(grid, regions, 7.0)
-    found = matrix.corrected(lambda part: image[part.on(grid.box)].mean(keepdims=True))
+    found = matrix.corrected(np.array([[image[part.on(grid.box)].mean()] for part in matrix.parts]))
     for mask, region in zip(masks, regions, strict=True):
         assert image[mask].mean() < 0.9 * truth[mask].mean()
         assert matrix.shares(region) @ found == pytest.approx(truth[mask].mean(), rel=0.02)

@@ -25,9 +25,7 @@ from tracekin.core.workflows.dce.conversion import (
     convert_to_concentration,
 )
 from tracekin.core.workflows.dce.estimators import estimators_table
-from tracekin.core.workflows.dce.inputs import (
-    sample_enhancing_tissue,
-)
+from tracekin.core.workflows.dce.inputs import sample_enhancing_tissue
 from tracekin.core.workflows.dce.maps import (
     ALL_VOXELS,
     DceMaps,
@@ -64,16 +62,8 @@ def analyse(study: Study, setup: DceSetup, memo: Memo, progress: Progress) -> Dc
     prepared = correct_motion(prepared, setup, memo, portion(progress, 0, 0.4))
     progress = portion(progress, 0.4, 1)
     source, model = prepared.source, DCE_MODELS[settings.fit.model]
-    others = tuple(study.scans[key] for key in setup.t10_scans)
-    b1 = study.scans.get(setup.b1_scan), visit.b1_nominal
-    t10 = T10Source(visit.t10_from, settings.signal.t10, others, visit.flip_angles, *b1)
-    conversion = memo(
-        convert_to_concentration,
-        prepared.scan,
-        t10,
-        settings.signal,
-        progress=portion(progress, 0, 0.1),
-    )
+    t10, step = _t10_source(study, setup), portion(progress, 0, 0.1)
+    conversion = memo(convert_to_concentration, prepared.scan, t10, settings.signal, progress=step)
     tissue = memo(sample_enhancing_tissue, conversion, progress=portion(progress, 0.1, 0.2))
     population, drawn = memo(fit_population_aif, tissue), study.region(setup.scan, "arterial")
     arrival = float(population.aif_parameters[0])
@@ -148,6 +138,12 @@ def analyse(study: Study, setup: DceSetup, memo: Memo, progress: Progress) -> Dc
         headline_region=leading,
         distributions=distributions,
     )
+
+
+def _t10_source(study: Study, setup: DceSetup) -> T10Source:
+    visit, scans = setup.visit, tuple(study.scans[key] for key in setup.t10_scans)
+    b1 = study.scans.get(setup.b1_scan), visit.b1_nominal
+    return T10Source(visit.t10_from, setup.settings.signal.t10, scans, visit.flip_angles, *b1)
 
 
 def _mask(study: Study, setup: DceSetup) -> Region | None:

@@ -41,6 +41,13 @@ from tracekin.core.study.study import Study
 from tracekin.core.study.view import suv_factor
 from tracekin.core.workflows.lesions.checks import lesion_checks
 from tracekin.core.workflows.lesions.outlining import MAX_LESIONS, MissingClassesError, Outliner
+from tracekin.core.workflows.lesions.outputs import (
+    label_maps,
+    manual_edits,
+    pair_tables,
+    visit_headline,
+    visit_tables,
+)
 from tracekin.core.workflows.lesions.pairing import pair_lesions
 from tracekin.core.workflows.lesions.patlak import ki_notes, why_no_ki, with_ki
 from tracekin.core.workflows.lesions.percist import (
@@ -57,12 +64,7 @@ from tracekin.core.workflows.lesions.results import (
     LesionResult,
     LesionSubRegion,
     VisitLesions,
-    label_maps,
-    manual_edits,
-    pair_tables,
     paired_values,
-    visit_headline,
-    visit_tables,
 )
 from tracekin.core.workflows.lesions.setup import (
     METHODS,

@@ -32,7 +32,6 @@ from tracekin.core.workflows.lesions.results import (
     LesionResult,
     ReviewState,
     VisitLesions,
-    lesion_source,
     paired_values,
 )
 from tracekin.core.workflows.lesions.setup import METHODS, VISIT_TITLES, LesionSetup
@@ -311,7 +310,7 @@ def lesion_table(visit: VisitLesions) -> TableView:
             TableCell(str(lesion.number)),
             *_value_cells(lesion),
             *[number_cell(lesion.ki)] * visit.has_ki,
-            TableCell(lesion_source(lesion)),
+            TableCell(lesion.source),
             TableCell(lesion.review + ", see checks" * bool(lesion.outline.warnings)),
         ]
         for lesion in visit.kept

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from tracekin.core.base.arrays import Floats
 from tracekin.core.base.errors import InputError
 from tracekin.core.base.memo import Memo
@@ -42,8 +44,8 @@ def correct_partial_volume(
         )
     regions = tuple(filter(None, (*tissue.regions.values(), reference)))
     matrix = memo(transfer_matrix, tissue.scan.grid, regions, fwhm_mm, progress=progress)
-    region_tac = memo(TacCache, tissue.scan)
-    true_tacs = matrix.corrected(lambda part: region_tac(part).values)
+    curves = memo(TacCache, tissue.scan).measure(matrix.parts)
+    true_tacs = matrix.corrected(np.array([curves[part].values for part in matrix.parts]))
 
     def measure(region: Region) -> Floats:
         return matrix.shares(region) @ true_tacs

@@ -225,6 +225,6 @@ def _volumes(exam: ExamResult, all_tissue: bool) -> _Pictures:
         opacity[near] = np.maximum(faded, MIN_OPACITY * known[near])
     blood = np.minimum(channels["lv_blood"] + channels["rv_blood"], 1)
     grey = GREY_BLOOD * blood + GREY_TISSUE * np.tanh(channels["tissue"] / FULL_GREY_TISSUE)
-    volumes = grey, flow * opacity, opacity, wall
+    volumes = grey, flow * opacity, opacity, wall.astype(np.float32)
     fwhm_mm = SOFTENING_VOXELS * maps.grid.spacing
     return _Pictures(*(gaussian_smooth(each, maps.grid, fwhm_mm) for each in volumes))
