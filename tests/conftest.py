@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -14,6 +15,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 pytest_plugins = ["support.window"]
+
+
+def pytest_collection_finish():
+    """The tests and all that they import stay, so the garbage collector need never search them."""
+    gc.freeze()
 
 
 def use_home(home, monkeypatch):

@@ -1,13 +1,15 @@
 """Spreading numpy work over the processor's cores."""
 
 import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import lru_cache
 from threading import Event, Lock
 from typing import TypeVar
 
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from tracekin.core.base.progress import CancelledError, Progress, silent
 
@@ -16,6 +18,12 @@ Output = TypeVar("Output")
 
 # Every thread holds a chunk of the scan, and memory bandwidth stops the gains here anyway.
 THREADS = min(os.cpu_count() or 1, 8)
+
+
+@lru_cache(maxsize=1)
+def _blas_libraries(module_count: int) -> ThreadpoolController:
+    """The search takes milliseconds, and is repeated only after an import, which may load one."""
+    return ThreadpoolController().select(user_api="blas")
 
 
 class _BlasLimit:
@@ -34,7 +42,8 @@ class _BlasLimit:
             if not self._users:
                 owner, limit = self._undo.enter_context(ThreadPoolExecutor(1)), ExitStack()
                 self._undo.callback(owner.submit, limit.close)
-                owner.submit(lambda: limit.enter_context(threadpool_limits(1, "blas"))).result()
+                blas = _blas_libraries(len(sys.modules))
+                owner.submit(lambda: limit.enter_context(blas.limit(limits=1))).result()
             self._users += 1
         try:
             yield

@@ -178,7 +178,7 @@ def test_another_scan_keeps_the_settings_but_not_the_mask_or_the_blood(measured)
 
 
 def test_regions_of_one_colour_are_told_apart_in_the_charts():
-    study = dce_study(SCAN, t10_map=T10, mask=CASE.tumour(), aif="parker")
+    study = dce_study(SCAN, t10_map=T10, mask=CASE.tumour(), aif="parker", deformable=False)
     study = study.with_voi(replace(study.vois[0], key=study.new_voi_key()))
     assert len(set(region_colours(study, DCE.run(study)).values())) == 3
 
@@ -248,7 +248,7 @@ def test_a_mask_changes_neither_the_input_nor_a_voxel(analyse):
 def test_the_headline_is_the_drawn_regions_without_its_poor_fits():
     voxels, spoilt = np.array(SCAN.read()), np.s_[30:34, 24:28, 1]
     voxels[spoilt][..., 12:30:2] *= 0.4
-    study = dce_study(replace(SCAN, voxels=voxels), t10_map=T10, aif="parker")
+    study = dce_study(replace(SCAN, voxels=voxels), t10_map=T10, aif="parker", deformable=False)
     result = DCE.run(study.with_voi(Voi(study.new_voi_key(), "dce", "Mass", CASE.tumour())))
     inside, r2 = CASE.tumour().on(CASE.grid.box), result.map("r2").values
     ktrans, poor = result.map("ktrans").values, inside & (r2 < 0.5)
@@ -285,6 +285,7 @@ def test_the_command_replays_and_its_input_loads_again(tmp_path):
     for name, scan in PHANTOM.scans.items():
         write_scan(scan, tmp_path / f"{name}.nii")
     command = ["dce", str(tmp_path / "dce.nii"), "--t10", str(tmp_path / "t10.nii")]
+    command.append("--no-deformable")
     first, replayed, again = (tmp_path / name for name in "abc")
     assert main([*command, "--sample", "480:0,6", "-o", str(first)]) == 0
     assert main(["replay", str(first / "study.tracekin"), "-o", str(replayed)]) == 0

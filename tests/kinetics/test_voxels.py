@@ -141,8 +141,10 @@ def test_an_equation_that_cannot_be_compiled_is_refused():
 def test_a_read_only_installation_caches_its_code_and_never_uses_it_stale(tmp_path):
     core, cache = tmp_path / "tracekin" / "core", tmp_path / "cache"
     source = Path(tracekin.core.__file__).parent
-    shutil.copytree(source, core, ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(source, core, ignore=shutil.ignore_patterns("*.nb?"))
     (core.parent / "__init__.py").touch()
+    for folder in list((core / "kinetics").rglob("__pycache__")):
+        shutil.rmtree(folder)
     (core / "kinetics" / "__pycache__").touch()  # Not even an administrator can write into it.
     environment = {key: value for key, value in os.environ.items() if key != "NUMBA_CACHE_DIR"}
     environment |= {"PYTHONPATH": str(tmp_path), "XDG_CACHE_HOME": str(cache)}

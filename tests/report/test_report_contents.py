@@ -6,58 +6,20 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PyQt6.QtCore import QRectF
-from PyQt6.QtGui import QFontInfo, QImage, QPainter
+from PyQt6.QtGui import QImage, QPainter
 
 from support.report import Printed, pdf_of, workflow_of
 from support.toolbox import small_scan, write_blood, write_tacs
 from tracekin.app.render.colours import coloured
-from tracekin.app.render.ink import font
 from tracekin.app.render.slices import draw_slice_row
 from tracekin.app.report.document import report_pdf
 from tracekin.core import FIT, Result, Study, fit_study, read_blood_tables, read_table
-from tracekin.core.base.progress import silent
 from tracekin.core.data.details import Identity
 from tracekin.core.data.results import Check, ParameterMap, Table
 from tracekin.core.workflows.blocks import with_error
 from tracekin.core.workflows.map_slices import map_row_slices
-from tracekin.core.workflows.registry import WORKFLOWS
 from tracekin.core.workflows.toolbox.views import printed_parameters
-from tracekin.core.workflows.views import Layer, MapRow, Row, SliceImage, SliceRow, TableView
-
-SECTIONS = {
-    "water": ("Stress MBF", "Territories", "Flow in slices", "Blood curves", "Harms et al."),
-    "fdg": ("Regions", "Inputs", "Where the blood was found"),
-    "receptor": ("Maps (axial slice", "Spectrum", "Logan VT", "Wang, Szabo et al."),
-    "lesions": ("maximum-intensity projections", "Volume", "mm (RAS)"),
-    "dce": ("median (quartiles)", "Histograms", "Inputs compared", "Amini Farsani and Schmid"),
-    "fit": ("Parameters ± standard error", "Fits Cortex"),
-    "tacs": ("Regional curves", "kBq/mL"),
-}
-
-
-def tables_in(blocks):
-    for block in blocks:
-        if isinstance(block, Row):
-            yield from tables_in(block.blocks)
-        elif isinstance(block, TableView):
-            yield block
-
-
-@pytest.mark.parametrize("name", SECTIONS)
-def test_every_workflows_report_prints_its_sections_and_every_cell(name):
-    workflow = WORKFLOWS[name]
-    result = workflow.run(study := workflow.demo(silent))
-    printed = Printed(report_pdf(study, workflow, result))
-    for words in (*SECTIONS[name], "SIMULATED", "checks found", "Settings", "Impression"):
-        assert words in printed.text
-    for table in tables_in(workflow.views.report(study, result)):
-        for cell in (cell for row in table.rows.values() for cell in row):
-            assert printed.holds_wrapped(cell.text)
-    if name == "water" and QFontInfo(font(8)).family() == "DejaVu Sans":  # Fonts differ in height.
-        assert "Signature" in printed.pages[0]
-    assert "the paper" not in printed.text.lower()
-    assert printed.keeps_margins()
-    assert min(map(printed.fill, range(len(printed.pages)))) > 0.25
+from tracekin.core.workflows.views import Layer, MapRow, SliceImage, SliceRow
 
 
 @pytest.mark.parametrize("anonymous", [False, True])

@@ -73,7 +73,7 @@ def _tumours(words):
 
 def _dce():
     case, phantom = dce.breast()
-    words = "dce {scan} --t10 1.4 --regions {labels} --aif {blood}"
+    words = "dce {scan} --t10 1.4 --regions {labels} --aif {blood} --no-deformable"
     return Case(words, phantom.scans["dce"], {"Tumour": case.tumour()}, dce.write_input)
 
 

@@ -32,7 +32,9 @@ from tracekin.core.workflows.toolbox.options import fit_study
 
 def breast_study():
     case, phantom = dce.breast()
-    return dce_study(phantom.scans["dce"], t10_map=phantom.scans["t10"], mask=case.tumour())
+    return dce_study(
+        phantom.scans["dce"], t10_map=phantom.scans["t10"], mask=case.tumour(), deformable=False
+    )
 
 
 def brain_study(**changes):

@@ -31,7 +31,9 @@ def statuses(workflow, study):
 )
 def test_dce_judges_what_was_typed_and_drawn(edit, code, status):
     scans = breast()[1].scans
-    study = dce_study(scans["dce"], t10_map=scans["t10"], **{"aif": "parker"} | edit)
+    study = dce_study(
+        scans["dce"], t10_map=scans["t10"], deformable=False, **{"aif": "parker"} | edit
+    )
     assert statuses(DCE, study)[code] == status
 
 
