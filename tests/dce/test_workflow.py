@@ -300,7 +300,7 @@ def test_the_command_replays_and_its_input_loads_again(tmp_path):
 def test_the_real_breast_runs_from_its_flip_angles(public_data, analyse):
     folder = public_data / "studies/dce-breast-slice"
     scan, vfa = (read_scan(folder / f"{name}.nii.gz") for name in ("dce", "vfa"))
-    common = {"t10_map": None, "vfa": [vfa], "mask": None, "relaxivity": 4.5}
+    common = {"t10_map": None, "vfa": [vfa], "mask": None, "relaxivity": 4.5, "deformable": True}
     for aif in ("file", "blind", "maxent"):
         result = analyse(scan, aif=aif, tables=read_blood_tables([folder / "aif.tsv"]), **common)
         mass = np.s_[103:118, 89:108]
