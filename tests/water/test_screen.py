@@ -378,3 +378,17 @@ def test_the_reading_pages_do_not_squeeze_the_panel_beside_the_images(heart, win
     window.workspace.show_page("")
     user.wait(window)
     assert window.workspace.analysis.width() >= 0.24 * window.width()
+
+
+def test_the_docks_keep_their_widths_through_a_turn_to_any_page(heart, user):
+    def widths():
+        turn_to(heart, user, "Images")
+        return heart.workspace.analysis.width(), heart.workspace.checks.width()
+
+    before = widths()
+    for title in tabs(heart):
+        turn_to(heart, user, title)
+        assert widths() == before, title
+    turn_to(heart, user, "Findings")
+    heart.workspace.restore_layout(heart.workspace.layout_state())
+    assert widths() == before

@@ -105,7 +105,8 @@ class Workspace(QMainWindow):
 
     def restore_layout(self, state: QByteArray) -> None:
         """Restore a layout from `layout_state`, or for an empty one the default."""
-        self._unwanted, self._review, self._checks_fitted = {}, {}, (0, False)
+        self._leave_reading()
+        self._unwanted, self._checks_fitted = {}, (0, False)
         for dock, area in self.docks.items():
             dock.setFloating(False)
             self.addDockWidget(area, dock)
@@ -198,7 +199,7 @@ class Workspace(QMainWindow):
     def _release_widths(self) -> None:
         """A reading page is as wide as it needs only in front, where no panel is beside it."""
         for page in filter(_is_reading, self._all_pages()):
-            in_front = page is self.pages.currentWidget()
+            in_front = self._review and page is self.pages.currentWidget()
             across = QSizePolicy.Policy.Preferred if in_front else QSizePolicy.Policy.Ignored
             page.setSizePolicy(across, page.sizePolicy().verticalPolicy())
 
@@ -354,6 +355,7 @@ class Workspace(QMainWindow):
         self._put_away(set())
         self._settle()
         self._review = {dock: (dock.size(), not dock.isHidden()) for dock in self.docks}
+        self._release_widths()
         self._put_away({_dock_of(content) for content in self._without_use()})
         for content in (self.checks, self.impression):
             _dock_of(content).show()
@@ -373,6 +375,9 @@ class Workspace(QMainWindow):
         if not (before := self._review):
             return
         self._review = {}
+        self._release_widths()
+        for _ in range(LAYOUT_ROUNDS):  # Or the width that the last page needed would hold.
+            QCoreApplication.sendPostedEvents(None, QEvent.Type.LayoutRequest)
         self._put_away(set())
         _dock_of(self.checks).setVisible(before[_dock_of(self.checks)][1])
         sizes = {
