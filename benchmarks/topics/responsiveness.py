@@ -143,9 +143,10 @@ def read(window, folder: Path, scratch: Path, size: str):
         for n in range(1, EDITS + 1)
     ]
     trims = (partial(change, session, "Trim", [voi], region=part) for part in parts)
-    pictures = MapPictures(window)
-    yield step("A changed blood VOI to new numbers", *map(pictures.timed, trims))
-    yield Figure("A changed blood VOI to new maps", median(pictures.waits), 0.15 if usual else 0.5)
+    pictures, limit_s = MapPictures(window), 0.15 if usual else 0.5
+    final = step("A changed blood VOI to final maps", *map(pictures.timed, trims), limit_s=limit_s)
+    yield Figure("A changed blood VOI to a provisional map", median(pictures.waits), limit_s)
+    yield final
     assert not session.result.failed
     yield step("Saving", partial(window.document.save, scratch / "study.tracekin"))
     yield step("Exporting, with the report", partial(window.review.export, scratch / "results"))

@@ -40,7 +40,7 @@ def gaussian_matrix(distance: Floats, sigma: float, support: Mask) -> Floats:
 def apply_separable(matrices: list[Floats], values: Floats) -> Floats:
     """Multiply each axis of an image by its own matrix, shaped (new length, old length).
 
-    The matrices are taken as float32. The image keeps its order in memory, and is not copied.
+    The matrices are taken as float32. A contiguous image keeps its order, and is not copied.
     """
     if values.flags.c_contiguous and not values.flags.f_contiguous:
         return apply_separable(matrices[::-1], values.T).T

@@ -50,6 +50,8 @@ class ParameterMap(Plottable):
     """For an overlay that follows the study's `FlowScale`, in place of `window`."""
     fades: bool = False
     """Whether its low values let the anatomy beneath show through."""
+    provisional: bool = False
+    """Whether it only stands in on the screen for a map that is on its way. Nothing measures it."""
 
     def __repr__(self) -> str:
         values = range_text(self.values, self.unit)

@@ -70,6 +70,14 @@ def test_thin_planes_give_the_same_box_and_the_same_activity_in_the_chest():
     assert totals[0] == pytest.approx(totals[1])
 
 
+def test_a_plane_without_values_does_not_blank_its_neighbours():
+    scan, _ = stress_case()
+    values = scan.read().copy()
+    values[:, :, ::2] = np.nan
+    gapped, zeroed = (replace(scan, voxels=each) for each in (values, np.nan_to_num(values)))
+    assert locate_heart(gapped) == locate_heart(zeroed)
+
+
 def test_one_slice_is_kept_whole():
     scan = Scan(Grid.centred((200, 200, 1), (2, 2, 2)), np.ones((200, 200, 1, 5), np.float32))
     assert locate_heart(scan) == scan.grid.box

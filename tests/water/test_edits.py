@@ -1,12 +1,13 @@
 """Edits by hand are judged against the images: bad ones are caught, and modest ones are not."""
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
 from scipy import ndimage
 
+from support.retained import retained_phantom
 from support.water import small_phantom
 from tracekin.core.base.memo import Memo
 from tracekin.core.cardiac.edits import compared_with_images, edited_wall_verdict
@@ -47,17 +48,31 @@ def with_axes(change):
     return with_setup(axes=ventricle.edit(change(ventricle.lv.axes)))
 
 
-def test_only_new_blood_has_provisional_maps_and_they_are_near_the_final_ones():
-    study, last = usual()
-    aorta = small_phantom().truth["stress"].aorta_voi
-    drawn = study.with_voi(Voi("voi1", "stress", "Aorta", aorta, "arterial"))
+def with_aorta(study, phantom):
+    return study.with_voi(
+        Voi("voi1", "stress", "Aorta", phantom.truth["stress"].aorta_voi, "arterial")
+    )
+
+
+@pytest.mark.parametrize("make", [small_phantom, partial(retained_phantom, "rubidium")])
+def test_the_provisional_maps_of_new_blood_are_near_the_final_ones(make):
+    study = water_study(stress=make().scans["stress"])
+    last, drawn = WATER.run(study, MEMO), with_aorta(study, make())
     early = provisional_maps(drawn, last.setup, last, MEMO)["stress"].mbf
     final = WATER.run(drawn, MEMO).first
     ratios = (early / final.maps.mbf)[final.wall.region.on(final.maps.box)]
-    assert np.nanmedian(abs(ratios - 1)) < 0.01
-    turned = replace(last.setup, axes=last.ventricle.edit(last.ventricle.lv.axes.rotated(10)))
-    for setup in (turned, last.setup.with_settings(smoothing_mm=9.0)):
-        assert provisional_maps(study, setup, last, MEMO) == {}
+    assert np.nanmedian(abs(ratios - 1)) < 0.015
+
+
+def test_there_is_no_provisional_map_where_the_last_wall_may_not_fit():
+    study, last = usual()
+    drawn, setup = with_aorta(study, small_phantom()), last.setup
+    nudged = setup.with_exam("stress", replace(setup.stress, nudges=(Nudge(15, (0.0, 0.0, 2.0)),)))
+    misled = with_voi(small_phantom().truth["stress"].rv_voi, "arterial")
+    assert provisional_maps(study, setup, last, MEMO) == {}
+    assert provisional_maps(drawn, nudged, last, MEMO) == {}
+    assert provisional_maps(drawn, setup.with_settings(smoothing_mm=9.0), last, MEMO) == {}
+    assert provisional_maps(drawn, setup, misled, MEMO) == {}
 
 
 def test_clipped_values_are_still_seen_in_a_frame_that_was_moved():

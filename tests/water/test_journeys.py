@@ -9,7 +9,9 @@ from PyQt6.QtTest import QTest
 
 from support.water import small_phantom
 from support.window import press, type_in
+from tracekin.app.gui.viewer.scene import shown_image
 from tracekin.app.render.polar import polar_point
+from tracekin.core.analysis.display.images import MapImage, ScanImage
 from tracekin.core.io.nifti import write_scan
 
 LEFT = Qt.MouseButton.LeftButton
@@ -73,16 +75,16 @@ def test_new_blood_shows_in_a_provisional_map_until_the_result_replaces_it(opene
 
     def note():
         if maps := [each for each in session.overlays.images if each.name == "stress_mbf_all"]:
-            shown.append((maps[0].title, maps[0].values, session.result))
+            shown.append((maps[0].title, maps[0].values, type(shown_image(session))))
 
     before = session.result.exams["stress"]
     session.overlays_changed.connect(note)
     for row in [row for row in panel(opened).blood.editor.rows if row.role == "rv"]:
         QTest.mouseClick(row.buttons[None], LEFT)
     user.wait(opened)
-    (title, values, result), (last_title, last_values, _) = shown[0], shown[-1]
-    assert (title, result) == ("Stress MBF (provisional), all tissue", None)
-    assert last_title == "Stress MBF, all tissue"
+    (title, values, measured), (last_title, last_values, last_measured) = shown[0], shown[-1]
+    assert (title, measured) == ("Stress MBF (provisional), all tissue", ScanImage)
+    assert (last_title, last_measured) == ("Stress MBF, all tissue", MapImage)
     wall = before.wall.region.on(before.maps.box)
     new, old = (np.nanmean(abs(each - last_values)[wall]) for each in (values, before.maps.mbf))
     assert new < old / 3

@@ -152,9 +152,15 @@ def shown_image(session: Session) -> ScanImage | MapImage | None:
     if session.scan is None:
         return None
     overlay = overlay_on(session.view.scan, chosen_overlays(session))
-    if isinstance(overlay, ParameterMap) and overlay.grid == session.scan.grid:
+    is_usable = not is_provisional(overlay)
+    if isinstance(overlay, ParameterMap) and is_usable and overlay.grid == session.scan.grid:
         return MapImage(overlay)
     return scan_image(session, session.view.scan)
+
+
+def is_provisional(overlay: Overlay | None) -> bool:
+    """Return whether it is a map that stands in for one to come."""
+    return isinstance(overlay, ParameterMap) and overlay.provisional
 
 
 def anatomy_choices(session: Session) -> dict[str, Scan]:

@@ -146,10 +146,17 @@ class Viewer(QWidget):
             self._jobs.ask(wanted)
 
     def _show(self, pictures: tuple[RowPicture, ...], message: str = "") -> None:
-        """A map that the session has withdrawn goes at once, without waiting for a worker."""
-        current = (None, *scene.overlay_images(self.session))
+        """A map that the session has withdrawn goes at once, without waiting for a worker.
+
+        A provisional one stays until its successor is drawn, or the views would blink.
+        """
+        current, result = (None, *scene.overlay_images(self.session)), self.session.result
+
+        def stays(overlay: scene.Overlay | None) -> bool:
+            return overlay in current or (result is not None and scene.is_provisional(overlay))
+
         pictures = tuple(
-            each if each.row.overlay in current else each.without_overlay()
+            each if stays(each.row.overlay) else each.without_overlay()
             for each in pictures
             if each.row.key in self.session.study.scans
         )

@@ -11,7 +11,7 @@ from typing import Self
 import numpy as np
 
 from tracekin.core.analysis.smoothing import gaussian_smooth
-from tracekin.core.base.arrays import Array, Floats, Mask, with_finite_input
+from tracekin.core.base.arrays import Array, Floats, Mask, with_finite_input, zero_non_finite
 from tracekin.core.base.progress import Progress, silent
 from tracekin.core.data.grid import Box, Grid, Index, as_index
 from tracekin.core.data.region import Region
@@ -309,9 +309,8 @@ def locate_heart(scan: Scan, progress: Progress = silent) -> Box:
     layers = grid.box.slabs(grid.shape[0] * grid.shape[1] * lattice.step[2])
     for z, layer in enumerate(layers):
         progress(z / len(layers), "Reading the scan")
-        planes = [scan.read(plane, timing.frames) for plane in sampled_planes(grid, layer)]
-        with np.errstate(invalid="ignore"):
-            means = with_finite_input(in_plane.downsample, reduce(np.add, planes)) / len(planes)
+        planes = [scan.read(each, timing.frames) for each in sampled_planes(grid, layer)]
+        means = in_plane.downsample(reduce(np.add, map(zero_non_finite, planes))) / len(planes)
         peak_excess[:, :, z : z + 1] = timing.peak_excess(means)
 
     # Capped so that a hot vein counts only by its size, and squared to fade lungs and kidneys.

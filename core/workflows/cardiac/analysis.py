@@ -97,10 +97,13 @@ def provisional_maps(
 ) -> dict[State, FlowMaps]:
     """The maps of new blood TACs in the `last` result's wall, until the wall is traced anew.
 
-    They are only for display. There are none unless the blood is all that has changed. The
-    voxel fits stay in the memo, so `analyse` does not repeat them.
+    They are only for display. There are none unless the blood has changed, in the same scans and
+    under the same settings of the maps. Nor are there after a warning: a wall that was traced with
+    the wrong blood would make sound flow look low. The voxel fits stay in the memo for `analyse`.
     """
     if (setup.scan_keys, setup.settings.maps) != (last.setup.scan_keys, last.setup.settings.maps):
+        return {}
+    if any(check.status in ("warn", "fail") for check in last.checks):
         return {}
     mapped, found = _map_exams(study, setup, memo, progress), {}
     for state, exam in setup.exams.items():

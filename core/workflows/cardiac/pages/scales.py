@@ -66,7 +66,8 @@ def provisional_overlays(
     overlays = []
     for state, each in maps.items():
         before = last.map(f"{state}_mbf")
-        whole = replace(before, title=f"{before.title} (provisional)", values=each.mbf)
+        title = f"{before.title} (provisional)"
+        whole = replace(before, title=title, values=each.mbf, provisional=True)
         overlays += _mbf_overlays(study, last, state, whole)
     return overlays
 
