@@ -40,10 +40,8 @@ def gaussian_matrix(distance: Floats, sigma: float, support: Mask) -> Floats:
 def apply_separable(matrices: list[Floats], values: Floats) -> Floats:
     """Multiply each axis of an image by its own matrix, shaped (new length, old length).
 
-    The matrices are taken as float32. A contiguous image keeps its order, and is not copied.
+    The matrices are taken as float32. The result has x fastest, as a scan's frames do.
     """
-    if values.flags.c_contiguous and not values.flags.f_contiguous:
-        return apply_separable(matrices[::-1], values.T).T
     x, y, z = (np.asarray(matrix, np.float32) for matrix in matrices)
     planes = y @ (np.ascontiguousarray(values.T) @ x.T)
     return np.asarray((z @ planes.reshape(len(planes), -1)).reshape(len(z), len(y), len(x)).T)

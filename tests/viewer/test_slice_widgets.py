@@ -57,6 +57,7 @@ def shown_row(qtbot, grid, row):
     widget.show_row(row)
     widget.resize(600, 300)
     widget.show()
+    widget.grab()  # Painting places its views.
     return session, widget
 
 

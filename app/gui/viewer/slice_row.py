@@ -154,8 +154,6 @@ class SliceRowWidget(QWidget):
 
     def showEvent(self, event: QShowEvent | None) -> None:
         self._follow_crosshair()
-        if self._pixmap is None:  # So that the views are in place before they are first used.
-            self._rendered()
 
     def paintEvent(self, event: QPaintEvent | None) -> None:
         pixmap = self._rendered()

@@ -21,7 +21,7 @@ NARROW_PX = 900
 COVER_AFTER_MS = 200
 """A new choice that is answered sooner than this does not make the page flicker."""
 BREATH_MS = 5
-"""Between laying out an unseen page and painting it: two short stalls, not one long one."""
+"""Between laying out a page and the next step: two short stalls, not one long one."""
 
 
 class ResultPage(QWidget):
@@ -157,8 +157,9 @@ class BlockPage(ResultPage):
         self.cover.hide()
         if not self.isVisible():
             QTimer.singleShot(BREATH_MS, self._paint_unseen)
-        if self.is_reading or not self.isVisible():
             self._state.reading_page_shown.emit()
+        elif self.is_reading:  # Once it is painted, which a busy worker would slow.
+            QTimer.singleShot(BREATH_MS, self._state.reading_page_shown)
 
     def showEvent(self, event: QShowEvent | None) -> None:
         self._show_or_cover()
