@@ -13,7 +13,7 @@ from tracekin.app.gui.workflows.toolbox.opening import holds_blood
 from tracekin.app.gui.workflows.toolbox.panel import parse_frames
 from tracekin.core.base.errors import InputError
 from tracekin.core.kinetics.models import MODELS
-from tracekin.core.workflows.toolbox.analysis import MissingRegionsError
+from tracekin.core.workflows.toolbox.measuring import MissingRegionsError
 
 
 def shown(panel, name):

@@ -18,7 +18,8 @@ from tracekin.core.workflows.plausibility import artery_checks, label_checks
 from tracekin.core.workflows.preparation import ScanRequirements, prepare_scan, scan_checks
 from tracekin.core.workflows.receptor.analysis import analyse as analyse_receptor
 from tracekin.core.workflows.receptor.setup import ReceptorSetup
-from tracekin.core.workflows.toolbox.analysis import fit_models, measure_tacs
+from tracekin.core.workflows.toolbox.analysis import fit_models
+from tracekin.core.workflows.toolbox.measuring import measure_tacs
 from tracekin.core.workflows.toolbox.setup import CurveSetup, FitSetup, NamedRegion, Regions
 
 TIMES = TimeAxis.schedule([(6, 20), (4, 120), (8, 600)])

@@ -1,6 +1,6 @@
-"""The toolbox's two analyses: measuring regional TACs, and fitting models to them."""
+"""The analysis that fits kinetic models to regional TACs and to voxels."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -8,13 +8,12 @@ from functools import cached_property
 import numpy as np
 
 from tracekin.core.base.arrays import Floats, Mask
-from tracekin.core.base.errors import InputError, MissingFactError
+from tracekin.core.base.errors import InputError
 from tracekin.core.base.memo import Memo
 from tracekin.core.base.progress import Progress, portion
 from tracekin.core.base.text import join_names
 from tracekin.core.data.curve import Curve
-from tracekin.core.data.region import Region
-from tracekin.core.data.results import Cell, Check, ParameterMap, Status, Table
+from tracekin.core.data.results import Cell, Check, ParameterMap, Status
 from tracekin.core.data.scan import Scan
 from tracekin.core.io.tables.table import inherit_scan_timing
 from tracekin.core.kinetics.compartments import CompartmentModel
@@ -47,6 +46,12 @@ from tracekin.core.workflows.toolbox.inputs import (
     suv_factor,
 )
 from tracekin.core.workflows.toolbox.maps import default_smoothing_mm, tac_area, voxel_maps
+from tracekin.core.workflows.toolbox.measuring import (
+    NO_REGIONS,
+    MissingRegionsError,
+    reported_regions,
+    tac_table,
+)
 from tracekin.core.workflows.toolbox.method import fit_methods
 from tracekin.core.workflows.toolbox.partial_volume import (
     PVC_NOTE,
@@ -56,10 +61,8 @@ from tracekin.core.workflows.toolbox.partial_volume import (
 )
 from tracekin.core.workflows.toolbox.presets import tracer_checks, usual_blood_volume
 from tracekin.core.workflows.toolbox.results import (
-    CurveResult,
     FitResult,
     comparison_table,
-    curve_table,
     fitted_table,
     input_table,
     parameter_table,
@@ -67,10 +70,8 @@ from tracekin.core.workflows.toolbox.results import (
 )
 from tracekin.core.workflows.toolbox.setup import (
     COUPLINGS,
-    CurveSetup,
     FitSetup,
     InputSource,
-    Regions,
 )
 from tracekin.core.workflows.toolbox.stability import stability_table
 from tracekin.core.workflows.toolbox.suitable import (
@@ -82,12 +83,6 @@ from tracekin.core.workflows.toolbox.suitable import (
 from tracekin.core.workflows.toolbox.t_star import linear_t_star
 from tracekin.core.workflows.toolbox.tacs import RegionalTacs, load_tacs
 
-NO_REGIONS = "There are no regions. Draw a VOI, or load a label image (--regions)."
-
-
-class MissingRegionsError(InputError):
-    """There is neither a region nor a map to fit."""
-
 
 class MissingAifError(InputError):
     """The model needs an arterial input, and the set-up has none."""
@@ -95,26 +90,6 @@ class MissingAifError(InputError):
 
 class MissingReferenceError(InputError):
     """The model needs a reference region, and the set-up has none."""
-
-
-def measure_tacs(study: Study, setup: CurveSetup, memo: Memo, progress: Progress) -> CurveResult:
-    """Measure the regions' TACs, after any motion correction."""
-    tissue = load_tacs(study, setup.regions, setup.settings, memo, progress)
-    if not (names := _reported(tissue, setup.regions)):
-        raise MissingRegionsError(NO_REGIONS)
-    checks = list(tissue_checks(tissue, setup.regions, memo))
-    tables, corrected = [_tac_table("tacs", tissue, names)], None
-    if fwhm_mm := setup.settings.pvc_fwhm:
-        corrected = correct_partial_volume(tissue, Region.empty(), fwhm_mm, memo, progress)
-        tables.append(_tac_table("tacs_pvc", corrected.tissue, names))
-    return CurveResult(
-        curves={name: tissue.curve(name) for name in names},
-        corrected=corrected,
-        tables=tuple(tables),
-        notes=(PVC_NOTE,) if corrected else (),
-        checks=(*checks, *_calibration_checks(tissue.scan, checks)),
-        headline={"regions": len(names), "unit": tissue.unit},
-    )
 
 
 def fit_models(study: Study, setup: FitSetup, memo: Memo, progress: Progress) -> FitResult:
@@ -137,17 +112,17 @@ def fit_models(study: Study, setup: FitSetup, memo: Memo, progress: Progress) ->
     blood = analysis.input if "plasma" in needs else None
     reference, reference_checks = analysis.reference if "reference" in needs else (None, ())
     names = analysis.names(chosen.model)
-    measured = _reported(tissue, setup.regions)
+    measured = reported_regions(tissue, setup.regions)
     tables = [
         parameter_table(chosen, names, tissue.volumes_ml),
         fitted_table(chosen, tissue.unit),
-        _tac_table("measured", tissue, measured),
+        tac_table("measured", tissue, measured),
     ]
     corrected, corrected_fits = analysis.fit_corrected(chosen)
     if corrected and corrected_fits:
         again = parameter_table(corrected_fits, names, {})
         tables[0] = with_corrected_columns(tables[0], again, chosen.model, corrected.recovery)
-        tables.append(_tac_table("measured_pvc", corrected.tissue, measured))
+        tables.append(tac_table("measured_pvc", corrected.tissue, measured))
     tables[0] = with_free_vt(tables[0], blood.blood if blood else None)
     tables += [spectrum_table(chosen)] if any(f.spectrum for f in chosen.regions.values()) else []
     if setup.settings.stability and chosen.regions:
@@ -237,7 +212,7 @@ class _FitAnalysis:
 
     def names(self, model: Model) -> list[str]:
         """The regions to fit. A reference region is not fitted against itself."""
-        names, reference = _reported(self.tissue, self.setup.regions), self.setup.reference
+        names, reference = reported_regions(self.tissue, self.setup.regions), self.setup.reference
         if model.needs == "reference" and reference.table is None and len(reference.names) == 1:
             own = self.tissue.members(reference.names)
             return [name for name in names if [name] != own]
@@ -402,29 +377,6 @@ def _tacs_for(
         study, regions, setup.settings.curves, memo, progress, needs != {"reference"}, details,
         setup.left_out_frames, setup.settings.end,
     )  # fmt: skip
-
-
-def _reported(tissue: RegionalTacs, regions: Regions) -> list[str]:
-    return list(tissue.tacs) if regions.chosen is None else tissue.members(regions.chosen)
-
-
-def _tac_table(name: str, tissue: RegionalTacs, regions: Sequence[str]) -> Table:
-    return curve_table(name, tissue.times, {n: tissue.tacs[n] for n in regions}, tissue.unit)
-
-
-def _calibration_checks(scan: Scan | None, earlier: Sequence[Check]) -> Iterator[Check]:
-    """A warning where the curves are not in Bq/mL, timed from and corrected to the injection.
-
-    It does not repeat an `earlier` warning of an unknown decay state.
-    """
-    if scan is not None and scan.details.modality != "MR" and scan.unit != "mM":
-        try:
-            scan.require_activity()
-        except MissingFactError as problem:
-            if problem.fact == "decay_corrected" and any(each.id == "decay" for each in earlier):
-                return
-            cause = str(problem).removeprefix(f"{scan.title}: ")
-            yield Check("calibration", "warn", f"{cause} The curves are as the scan stores them.")
 
 
 def _headline(chosen: ModelFits, setup: FitSetup) -> dict[str, Cell]:

@@ -8,7 +8,8 @@ from tracekin.core.data.region import union
 from tracekin.core.data.scan import Scan
 from tracekin.core.study.study import Study
 from tracekin.core.workflows.demo import demo_scan
-from tracekin.core.workflows.toolbox.analysis import fit_models, measure_tacs
+from tracekin.core.workflows.toolbox.analysis import fit_models
+from tracekin.core.workflows.toolbox.measuring import measure_tacs
 from tracekin.core.workflows.toolbox.results import CurveResult, FitResult
 from tracekin.core.workflows.toolbox.setup import (
     CurveSettings,

@@ -35,9 +35,9 @@ from tracekin.core.kinetics.models.tissue import VB
 from tracekin.core.workflows.toolbox.analysis import (
     MissingAifError,
     MissingReferenceError,
-    MissingRegionsError,
 )
 from tracekin.core.workflows.toolbox.inputs import ATLAS
+from tracekin.core.workflows.toolbox.measuring import MissingRegionsError
 from tracekin.core.workflows.toolbox.results import FitResult
 from tracekin.core.workflows.toolbox.suitable import inputs_at_hand
 from tracekin.core.workflows.toolbox.views import (
